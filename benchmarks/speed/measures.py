@@ -94,16 +94,18 @@ def growth(what, sizes, load, serve_bare, most_ratio=None, most_megabytes=None):
             controller = Controller(cluster.processes, cluster.kubeconfig)
             return bare, *until_ready(cluster, controller, count), megabytes(controller)
 
+    rounds = [[run(count) for count in sizes] for _ in range(_RUNS)]  # by turns, as the machine's speed drifts
     medians = []
-    for count in sizes:
-        medians.append([statistics.median(column) for column in zip(*(run(count) for _ in range(_RUNS)), strict=True)])
+    for count, runs in zip(sizes, zip(*rounds, strict=True), strict=True):
+        medians.append([statistics.median(column) for column in zip(*runs, strict=True)])
         bare, seconds, cpu, memory = medians[-1]
         yield Row(f"{count:,} new {what} Ready, median of {_RUNS}", seconds, "s", bare, most_ratio)
         yield Row(f"CPU time, {count:,} {what}", cpu, "s")
         yield Row(f"peak memory, {count:,} {what}", memory, "MB", most=most_megabytes)
-    bare, seconds, _, memory = (large / small for small, large in zip(*medians, strict=True))
+    bare, seconds, cpu, memory = (large / small for small, large in zip(*medians, strict=True))
     span, more = f"{sizes[0]:,} to {sizes[1]:,} {what}", sizes[1] / sizes[0]
     yield Row(f"growth of time, {span}", seconds, "times", bare, most=max(more, bare))
+    yield Row(f"growth of CPU time, {span}", cpu, "times")
     yield Row(f"growth of memory, {span}", memory, "times", most=more)
 
 

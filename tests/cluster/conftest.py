@@ -72,6 +72,12 @@ def proxy(cluster):
 
 
 @pytest.fixture
+def target_proxy(second_cluster):
+    with FaultProxy(second_cluster) as proxy:
+        yield proxy
+
+
+@pytest.fixture
 def run(cluster):
     """Starts `joinkeeper run` with the given flags. Its log must hold no token and no traceback."""
     controllers = []

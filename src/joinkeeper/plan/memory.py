@@ -32,7 +32,7 @@ class Attempt:
 class Memory:
     sequence: int = 0  # the highest seen, so that a deleted token's ID is not used again
     newest: Issued | None = None  # our latest unreleased token, kept after it is lost until another is issued
-    taken: set[str] = field(default_factory=set)  # IDs whose name a Secret of another type has
+    taken: set[str] = field(default_factory=set)  # IDs whose name belongs to a Secret that we don't watch
     proofs: dict[tuple[Token | None, tuple[str, ...]], tuple[Proof, Attempt]] = field(default_factory=dict)
     failures: dict[str, tuple[str, Attempt]] = field(default_factory=dict)  # by the step's description
     ledgers: dict[str, Ledger] = field(default_factory=dict)  # by destination

@@ -45,7 +45,7 @@ class Observation:
     issued: Sequence[Issued]
     bridged: Sequence[TokenRecord]  # the platform's tokens that we put back
     platform: Sequence[TokenRecord]  # left empty unless the spec follows
-    find: Callable[[str], TokenRecord | None]  # any token Secret, by ID
+    find: Callable[[str], TokenRecord | None]  # by ID: at least those above, and any that a delivery holds
     revoked: frozenset[str]
     is_signed: Callable[[Token], bool]
     deliveries: Mapping[str, DeliveryView]

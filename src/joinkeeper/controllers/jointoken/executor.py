@@ -13,7 +13,7 @@ from joinkeeper.kube.revoked import put_back
 from joinkeeper.plan.memory import Memory
 from joinkeeper.plan.steps import Bridge, Delete, HandBack, Issue, Prove, Release, Restrain, TokenWrite
 from joinkeeper.tokens.issued import Issued, bridged_manifest, expiry_patch, hand_back_patch, issued_manifest
-from joinkeeper.tokens.secret import NAMESPACE, SECRET_TYPE, encode, read_record, secret_name
+from joinkeeper.tokens.secret import NAMESPACE, encode, read_record, secret_name
 from joinkeeper.tokens.times import format_time
 from joinkeeper.tokens.token import Token
 
@@ -61,7 +61,7 @@ class Executor:
             self.memory.failed(step, message, kube.now())
 
     async def _write(self, step: TokenWrite, token: Token | None) -> Notice | None:
-        kube, cache = self.target.cluster.kube, self.target.tokens
+        kube, cache = self.target.cluster.kube, self.target.tokens.cache
         if isinstance(step, Issue):
             assert token
             return await self._issue(step, token)
@@ -106,7 +106,7 @@ class Executor:
             ends_at=now + spec.lifetime,
         )
         created = await kube.create(SECRETS, manifest)
-        target.tokens.note(created)
+        target.tokens.cache.note(created)
         self.memory.issued(step, Issued.read(read_record(created), spec.lifetime), kube.now())
         self.count_rotation(step.reason)
         return Notice("Issued", f"issued token {token.id}, {_WHY[step.reason]}", warning=step.reason == "Lost")
@@ -114,11 +114,12 @@ class Executor:
     async def _refresh(self, step: TokenWrite) -> None:
         """The cache was behind: another writer came first, or an earlier call of ours did land."""
         token_id = step.token_id if isinstance(step, Issue) else step.record.id
-        name, cache = secret_name(token_id), self.target.tokens
+        name, cache = secret_name(token_id), self.target.tokens.cache
         secret = await self.target.cluster.kube.get(SECRETS, name, NAMESPACE)
-        if secret and secret["type"] == SECRET_TYPE:
+        if secret and self.target.tokens.covers(secret):
             cache.note(secret)
-        elif secret:
+            return
+        if secret:
             self.memory.taken.add(token_id)
-        elif stale := cache.items.get((NAMESPACE, name)):
+        if stale := cache.items.get((NAMESPACE, name)):
             cache.note_deleted((NAMESPACE, name), stale.version)

@@ -69,9 +69,10 @@ class JoinTokenReconciler:
             target = self._target()
             async with target.cluster.turn(), self._context.clusters.turn():
                 outcome = await self._converge(target)
-                if outcome is None or (wait := self._awaiting_watches()):
-                    return 0 if outcome is None else wait
-                return await self._report(target, outcome)
+                if outcome is None:
+                    return 0
+                target.tokens.require_complete()
+                return self._awaiting_watches() or await self._report(target, outcome)
         except Syncing:
             return None
         except JoinkeeperError as error:
@@ -114,7 +115,7 @@ class JoinTokenReconciler:
                 "Make this JoinToken again with another owner."
             )
         self._couriers.arrange(placements, cluster, owner)
-        return Target(self._watches, cluster, spec, owner)
+        return Target(self._watches, cluster, spec, owner, self._obj.get("status") or {})
 
     def _set_claim(self, claim: tuple[Hashable, Claimant] | None) -> None:
         if self._claim and self._claim != claim:

@@ -2,31 +2,23 @@
 
 from collections.abc import Iterable
 
+from joinkeeper.api.base import Json
 from joinkeeper.api.jointoken import JoinTokenSpec
 from joinkeeper.controllers.jointoken.courier import Courier
+from joinkeeper.controllers.jointoken.token_secrets import TokenSecrets
 from joinkeeper.kube.cluster_info import CLUSTER_INFO, ROOT_CA, config_map_data, published_address, root_ca
 from joinkeeper.kube.errors import ApiError
-from joinkeeper.kube.resources import CONFIG_MAPS, SECRETS
+from joinkeeper.kube.resources import CONFIG_MAPS
 from joinkeeper.kube.revoked import REVOKED, revoked_ids
 from joinkeeper.plan.observation import Observation
 from joinkeeper.runtime.clusters import Cluster, Watches
-from joinkeeper.runtime.informer import Query, named
+from joinkeeper.runtime.informer import named
 from joinkeeper.tokens.formats import ClusterAddress
-from joinkeeper.tokens.issued import BRIDGED_LABEL, OWNER_LABEL, Issued, made_by_joinkeeper, owner_hash
-from joinkeeper.tokens.secret import NAMESPACE, SECRET_TYPE, TokenRecord, read_record, secret_name
+from joinkeeper.tokens.issued import OWNER_LABEL, Issued
+from joinkeeper.tokens.secret import NAMESPACE
 from joinkeeper.tokens.signature import is_signed
 from joinkeeper.tokens.token import Token
 
-_PLATFORM = "platform"
-
-
-def _topics(record: TokenRecord) -> tuple[str, str]:
-    """A token is filed under its ID, and under its owner or the platform."""
-    whose = record.labels.get(OWNER_LABEL) or record.labels.get(BRIDGED_LABEL)
-    return f"id:{record.id}", f"owner:{whose}" if made_by_joinkeeper(record) else _PLATFORM
-
-
-_TOKENS = Query(SECRETS, NAMESPACE, read_record, fields=f"type={SECRET_TYPE}", topics=_topics)
 _REVOKED = named(CONFIG_MAPS, NAMESPACE, REVOKED, revoked_ids)
 _ADDRESS = named(CONFIG_MAPS, *CLUSTER_INFO, published_address)
 _SIGNATURES = named(CONFIG_MAPS, *CLUSTER_INFO, config_map_data)
@@ -36,37 +28,37 @@ _ROOT_CA = named(CONFIG_MAPS, *ROOT_CA, root_ca)
 class Target:
     """Good for one pass. Whatever is read through it is also watched."""
 
-    def __init__(self, watches: Watches, cluster: Cluster, spec: JoinTokenSpec, owner: str) -> None:
+    def __init__(self, watches: Watches, cluster: Cluster, spec: JoinTokenSpec, owner: str, status: Json) -> None:
         self.cluster, self.spec, self.owner = cluster, spec, owner
         self._watches = watches
-        self._ours = f"owner:{owner_hash(owner)}"
-        self.tokens = watches.use(cluster, _TOKENS, self._ours)
+        # A platform's token that an earlier spec bridged may still have to be handed back.
+        followed = any(each.get("source") == "Followed" for each in status.get("tokens") or ())
+        needs_all = followed or spec.follow is not None or spec.on_token_deleted == "Bridge"
+        self.tokens = TokenSecrets(watches, cluster, owner, needs_all=needs_all)
         self._revoked = watches.use(cluster, _REVOKED)
 
     def observe(self, couriers: Iterable[Courier], rotate_request: str) -> Observation:
-        """Raises Syncing or KubeError unless the target's tokens and its revoked list are known."""
+        """Raises Syncing or KubeError unless the JoinToken's tokens and the revoked list are known."""
         for courier in couriers:
             courier.look()
-        if self.spec.follow:
-            self._watches.use(self.cluster, _TOKENS, _PLATFORM)
-        ours, revoked = self.tokens.about(self._ours), self._revoked.one() or frozenset()
-        platform = self.tokens.about(_PLATFORM) if self.spec.follow else []
+        tokens = self.tokens
+        ours, revoked = tokens.ours(), self._revoked.one() or frozenset()
+        platform = tokens.platform() if self.spec.follow else []
         candidates = [record.token for record in (*ours, *platform) if record.token]
-        return Observation(
+        seen = Observation(
             owner=self.owner,
             rotate_request=rotate_request,
             issued=[Issued.read(record, self.spec.lifetime) for record in ours if OWNER_LABEL in record.labels],
             bridged=[record for record in ours if OWNER_LABEL not in record.labels],
             platform=platform,
-            find=self._find,
+            find=tokens.find,
             revoked=revoked,
             is_signed=self._is_signed,
-            deliveries={courier.name: courier.view(self._address, candidates, self._find) for courier in couriers},
+            deliveries={courier.name: courier.view(self._address, candidates, tokens.look_for) for courier in couriers},
         )
-
-    def _find(self, token_id: str) -> TokenRecord | None:
-        self._watches.use(self.cluster, _TOKENS, f"id:{token_id}")
-        return self.tokens.items.get((NAMESPACE, secret_name(token_id)))
+        for token in seen.held:
+            tokens.look_for(token.id)
+        return seen
 
     def _address(self, *, signed: bool) -> ClusterAddress:
         if signed:  # a signature that can't be seen is not a missing one
