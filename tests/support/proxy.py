@@ -26,7 +26,7 @@ class FaultProxy:
         self.silent = False
         self._cluster = cluster
         self._upstream_tls = load_connection(cluster.kubeconfig).tls_without_identity
-        self._connections = {}  # writer -> whether it carries a watch
+        self._connections = {}  # writer -> the path that it watches, if any
         self._dead = set()
 
     def __enter__(self):
@@ -61,6 +61,12 @@ class FaultProxy:
         self.silent = True
         self._dead |= set(self._connections)
 
+    def stall_watches(self, chosen):
+        """No more events pass on the open watches whose path is `chosen`. Returns how many those are."""
+        stalled = {writer for writer, path in list(self._connections.items()) if path and chosen(path)}
+        self._dead |= stalled
+        return len(stalled)
+
     def expire_watches(self):
         """End each watch with 410 Gone, as the API server does when its history has moved on."""
         status = {"kind": "Status", "code": 410, "reason": "Expired", "message": "too old resource version"}
@@ -92,7 +98,7 @@ class FaultProxy:
         await asyncio.gather(*tasks, return_exceptions=True)
 
     async def _serve(self, reader, writer):
-        self._connections[writer] = False
+        self._connections[writer] = ""
         upstream = answers = None
         try:
             with contextlib.suppress(OSError, EOFError, asyncio.CancelledError):
@@ -125,7 +131,7 @@ class FaultProxy:
                 b"HTTP/1.1 %d X\r\nRetry-After: 1\r\nContent-Length: %d\r\n\r\n" % (action, len(status)) + status
             )
         elif action != "hang":
-            self._connections[writer] = "watch=true" in path
+            self._connections[writer] = path if "watch=true" in path else ""
             upstream.write(head + body)
 
     async def _pass_answers(self, source, writer):

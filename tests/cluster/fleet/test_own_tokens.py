@@ -100,6 +100,24 @@ def test_a_token_that_an_earlier_spec_bridged_is_handed_back(cluster, second_clu
     eventually(lambda: second_cluster.record(token).labels == {})
 
 
+def test_a_lagging_watch_of_all_tokens_is_not_taken_for_a_loss(
+    cluster, second_cluster, target_proxy, add_join_token, run
+):
+    run()
+    for name in ("main", "neighbour"):
+        add_join_token(name=name)
+        cluster.wait_for("Ready", "True", name)
+    eventually(lambda: target_proxy.stall_watches(is_for_all_tokens))
+    old = second_cluster.delivered()
+    cluster.rotate()
+    token = second_cluster.next_token(old)
+    cluster.patch(JOIN_TOKENS, "main", {"spec": {"onTokenDeleted": "Bridge"}})
+    consistently(lambda: second_cluster.delivered() == token, 2)
+    target_proxy.drop_connections()
+    cluster.wait_for("Ready", "True", saying=token.id)
+    assert len(second_cluster.records()) == 3
+
+
 def test_a_spec_that_starts_to_follow_sees_the_platforms_tokens(cluster, second_cluster, add_join_token, run):
     platform = second_cluster.make_token()
     add_join_token()

@@ -28,10 +28,16 @@ class TokenSecrets:
     def __init__(self, watches: Watches, cluster: Cluster, owner: str, *, needs_all: bool) -> None:
         self._watches, self._cluster, self._owner = watches, cluster, owner_hash(owner)
         own = replace(_ALL, labels=f"{OWNER_LABEL}={self._owner}")
-        # JoinTokens that share a connection share a watch. Each keeps the one it has: another may lag its writes.
+        # JoinTokens that share a connection share a watch, but for one that was alone there first.
         alone = cluster.users == 1 and _ALL not in cluster.informers
         self._only_own = not needs_all and (alone or own in cluster.informers)
         self.cache = watches.use(cluster, own if self._only_own else _ALL, f"owner:{self._owner}")
+        if not self._only_own and own in cluster.informers:
+            # A watch that has yet to show our last write would pass for the loss of a token.
+            known = cluster.informers[own][0].items
+            if any(self.cache.current().get(key) != record for key, record in known.items()):
+                watches.use(cluster, own)  # either may be the one that is behind
+                raise Syncing
         self._sought: dict[str, TokenRecord | None] = {}
         self._doubt: Syncing | KubeError | None = None
 
