@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from joinkeeper.kube.resources import JOIN_TOKENS, LEASES, SECRETS
+from joinkeeper.kube.resources import EVENTS, JOIN_TOKENS, LEASES, SECRETS
 from joinkeeper.sandbox.processes import free_port
 from tests.support.product import cli
 from tests.support.waiting import consistently, eventually
@@ -106,6 +106,34 @@ def test_dry_run_writes_nothing_and_once_does_the_work(cluster, proxy):
     assert cli("run", "--once", kubeconfig=cluster.kubeconfig).returncode == 1
     assert cluster.delivered() != token
     assert cluster.record(token).expires < time.time() + 1802
+
+
+def test_once_also_does_the_bookkeeping_that_waited_for_a_burst(cluster, proxy):
+    names = [f"jt-{number}" for number in range(30)]
+    for name in names:
+        cluster.join_token(name)
+    assert cli("run", "--once", kubeconfig=cluster.kubeconfig).returncode == 0
+    recorded = {(event["involvedObject"]["name"], event["reason"]) for event in cluster.list(EVENTS)}
+    assert recorded >= {(name, reason) for name in names for reason in ("Issued", "Delivered")}
+
+    assert cluster.joins(cluster.delivered(names[0]))
+    slow_start = iter([429])
+    proxy.intercept = lambda _, path: next(slow_start, None) if "/certificatesigningrequests" in path else None
+    assert cli("run", "--once", kubeconfig=proxy.kubeconfig).returncode == 0
+    assert cluster.status(names[0])["joins"]["count"] == 1
+
+
+def test_an_event_in_flight_is_sent_again_at_shutdown(cluster, proxy, run):
+    def hang_once(_, path):
+        sent = [each for _, each in proxy.writes if each.endswith("/events")]
+        return "hang" if path.endswith("/events") and len(sent) == 1 else None
+
+    proxy.intercept = hang_once
+    cluster.join_token()
+    controller = run(kubeconfig=proxy.kubeconfig)
+    eventually(lambda: any(path.endswith("/events") for _, path in proxy.writes))
+    controller.stop()
+    assert "Issued" in {event["reason"] for event in cluster.events()}
 
 
 @pytest.mark.parametrize(

@@ -85,7 +85,7 @@ class Manager:
 
     async def run_once(self) -> list[tuple[str, Key, Json]]:
         """Do what can be done now, and return each object's status."""
-        async with self._working():
+        async with self._working(time_for_events=30):
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(_ONCE_DEADLINE):
                     while not all(controller.settled for controller in self._controllers.values()):
@@ -95,11 +95,11 @@ class Manager:
             return list(self.statuses())
 
     @contextlib.asynccontextmanager
-    async def _working(self) -> AsyncIterator[None]:
+    async def _working(self, time_for_events: float = 1) -> AsyncIterator[None]:
         """Each term as leader starts from nothing: another replica may have acted in between."""
         clusters, events = Clusters(self._home), Events(self._home, record=not self._settings.dry_run)
         context = Context(self._settings, clusters, events, self.metrics)
-        clusters.spawn(events.run())
+        clusters.spawn(events.run(clusters.rush))
         self._controllers = {resource: Controller(context, resource, make) for resource, make in self._kinds.items()}
         self.metrics.leader.set(1)
         try:
@@ -111,7 +111,7 @@ class Manager:
                 await controller.close()
             await clusters.close()
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(1):
+                async with asyncio.timeout(time_for_events):
                     await events.flush()
 
 

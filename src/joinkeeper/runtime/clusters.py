@@ -11,6 +11,7 @@ from joinkeeper.kube.home import kubeconfig_in
 from joinkeeper.kube.kubeconfig import connection_from_secret
 from joinkeeper.kube.resources import SECRETS
 from joinkeeper.runtime.informer import Informer, Key, Query, named
+from joinkeeper.runtime.rush import Rush
 from joinkeeper.runtime.turns import Turns
 from joinkeeper.tokens.secret import decode
 from joinkeeper.tokens.token import digest
@@ -20,19 +21,21 @@ log = structlog.get_logger()
 
 
 class Cluster:
-    def __init__(self, kube: Kube) -> None:
+    def __init__(self, kube: Kube, rush: Rush) -> None:
         self.kube = kube
         self.informers: dict[Query[Any], tuple[Informer[Any], asyncio.Task[None]]] = {}
         self.users = 0
-        self.turn = Turns().take  # limits how much work runs against this cluster at once
+        self.turn = Turns(on_queued=rush.prolong).take  # limits how much work runs against this cluster at once
 
 
 class Clusters:
     def __init__(self, home: Kube) -> None:
-        self.home = Cluster(home)
+        self.rush = Rush()
+        self.home = Cluster(home, self.rush)
         self.remote: dict[str, Cluster] = {}  # by a hash of the kubeconfig
-        self.turn = Turns(16, longest=0.5).take  # the same limit over all clusters; take a cluster's turn first
-        self.first_lists = Turns(8, longest=0.25)
+        # The same limit over all clusters. Take a cluster's turn first.
+        self.turn = Turns(16, longest=0.5, on_queued=self.rush.prolong).take
+        self.first_lists = Turns(8, longest=0.25, on_queued=self.rush.prolong)
         self._tasks: set[asyncio.Task[Any]] = set()
 
     def spawn(self, work: Coroutine[Any, Any, T]) -> asyncio.Task[T]:
@@ -76,10 +79,7 @@ class Watches:
         """With a topic, only objects that are filed under it wake us."""
         if query not in cluster.informers:
             informer = Informer(cluster.kube, query)
-            cluster.informers[query] = (
-                informer,
-                self._clusters.spawn(_keep_running(informer, self._clusters.first_lists)),
-            )
+            cluster.informers[query] = informer, self._clusters.spawn(_keep_running(informer, self._clusters))
         informer = cluster.informers[query][0]
         if (cluster, query, topic) not in self._watched:
             informer.listen(topic, self._changed)
@@ -94,7 +94,7 @@ class Watches:
         identity, pool = digest(kubeconfig, length=64), self._clusters.remote
         if identity not in pool:
             connection = connection_from_secret(kubeconfig, f"Secret {namespace}/{secret}")
-            pool[identity] = Cluster(Kube(connection, before_write=self.home.kube.before_write))
+            pool[identity] = Cluster(Kube(connection, before_write=self.home.kube.before_write), self._clusters.rush)
         if identity not in self._connected:
             pool[identity].users += 1
         self._connected[identity] = True
@@ -130,10 +130,12 @@ class Watches:
         self.wake()
 
 
-async def _keep_running(informer: Informer[Any], first_lists: Turns) -> None:
+async def _keep_running(informer: Informer[Any], clusters: Clusters) -> None:
+    if informer.query.can_wait:
+        await clusters.rush.over()
     while True:
         try:
-            await informer.run(first_lists)
+            await informer.run(clusters.first_lists)
         except Exception:
             log.exception("a watch failed and starts again", kind=informer.query.resource.kind)
             await asyncio.sleep(5)

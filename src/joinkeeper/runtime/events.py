@@ -9,7 +9,9 @@ import structlog
 from joinkeeper.api.base import Json
 from joinkeeper.errors import JoinkeeperError, redact
 from joinkeeper.kube.client import Kube
+from joinkeeper.kube.errors import ApiError
 from joinkeeper.kube.resources import EVENTS
+from joinkeeper.runtime.rush import Rush
 from joinkeeper.tokens.times import format_time
 
 _BACKLOG = 5000
@@ -50,18 +52,25 @@ class Events:
         )
         self._arrived.set()
 
-    async def run(self) -> None:
+    async def run(self, rush: Rush) -> None:
         while True:
             await self._arrived.wait()
             await asyncio.sleep(_YIELD_TO_WORK)
+            await rush.over()
             self._arrived.clear()
             await self.flush()
 
     async def flush(self) -> None:
         while self._pending:
+            event = self._pending.popleft()
             try:
-                await self._home.create(EVENTS, self._pending.popleft())
+                await self._home.create(EVENTS, event)
+            except asyncio.CancelledError:
+                self._pending.appendleft(event)  # for the last flush
+                raise
             except JoinkeeperError as error:
+                if isinstance(error, ApiError) and error.status == 409:  # the cancelled call did land
+                    continue
                 if not self._warned:
                     log.warning("can't record Events", error=str(error))
                 self._warned = True

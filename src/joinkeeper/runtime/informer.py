@@ -47,6 +47,7 @@ class Query(Generic[T]):
 
     `parse` keeps what matters: a change that it does not show wakes nobody, and None leaves the object out.
     `topics` files an object under names that can be looked up and listened to.
+    With `can_wait`, the watch does not start while other work is queueing.
     """
 
     resource: Resource
@@ -55,6 +56,7 @@ class Query(Generic[T]):
     labels: str = ""
     fields: str = ""
     topics: Callable[[T], Iterable[str]] | None = None
+    can_wait: bool = False
 
 
 def named(resource: Resource, namespace: str | None, name: str, parse: Callable[[Json], T | None]) -> Query[T]:

@@ -1,14 +1,14 @@
 """A limit on how much work runs at once, which stuck work can't use up."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 _MOST_EXTENSIONS = 3
 
 
 class Turns:
-    def __init__(self, count: int = 8, longest: float = 1.0) -> None:
+    def __init__(self, count: int = 8, longest: float = 1.0, on_queued: Callable[[], None] = lambda: None) -> None:
         """Work stops counting after `longest` seconds.
 
         It gets a little longer while other work finishes: then we are only busy, and more at once is slower.
@@ -16,10 +16,14 @@ class Turns:
         self._free = asyncio.Semaphore(count)
         self._longest = longest
         self._finished = 0
+        self._on_queued = on_queued
 
     @asynccontextmanager
     async def take(self) -> AsyncIterator[None]:
+        queued = self._free.locked()
         await self._free.acquire()
+        if queued:
+            self._on_queued()
         loop, held = asyncio.get_running_loop(), True
         timer: asyncio.TimerHandle
 

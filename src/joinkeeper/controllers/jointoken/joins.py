@@ -19,7 +19,7 @@ def _token_id(join: Join) -> tuple[str]:
     return (join.token_id,)
 
 
-_JOINS = Query(CSRS, None, read_join, fields=KUBELET_CSRS, topics=_token_id)
+_JOINS = Query(CSRS, None, read_join, fields=KUBELET_CSRS, topics=_token_id, can_wait=True)
 
 
 class JoinCounter:
@@ -28,17 +28,19 @@ class JoinCounter:
     def __init__(self, status: Json) -> None:
         self.joins = Joins.model_validate(status["joins"]) if "joins" in status else None
         self.wake_at = math.inf
+        self.syncing = False
         self._counted_until = (parse_time(self.joins.last.time) or 0.0) if self.joins else 0.0
         self._counted: set[str] | None = None  # UIDs; None before the first look
         self._updated_at = -math.inf
 
     def update(self, watches: Watches, cluster: Cluster, token_ids: Iterable[str], now: float) -> int:
         """Returns how many joins are new. Without the right to watch CSRs, none ever is."""
-        self.wake_at = math.inf
+        self.wake_at, self.syncing = math.inf, False
         informers = {token_id: watches.use(cluster, _JOINS, token_id) for token_id in token_ids}
         try:
             visible = [join for token_id, informer in informers.items() for join in informer.about(token_id)]
-        except (Syncing, KubeError):
+        except (Syncing, KubeError) as error:
+            self.syncing = isinstance(error, Syncing)
             return 0
         if self._counted is None:
             self._counted = {join.uid for join in visible if join.time <= self._counted_until}

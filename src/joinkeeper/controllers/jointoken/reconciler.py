@@ -201,7 +201,7 @@ class JoinTokenReconciler:
             self._withheld = withheld
         fields = status.to_json() | ({"joins": self._joins.joins.to_json()} if self._joins.joins else {})
         retry = await self._write_status(fields, report.joinable, report.ready)
-        self.settled = not any(each.expected_soon for each in report.progress.values())
+        self.settled = not self._joins.syncing and not any(each.expected_soon for each in report.progress.values())
         delay = min(min(outcome.wake_at, self._joins.wake_at) - clock(), retry or math.inf)
         return None if delay == math.inf else delay
 
