@@ -13,6 +13,10 @@ class Rush:
         self._ends_at = -math.inf
         self._lookout = asyncio.Lock()  # one waiter keeps a timer for all
 
+    @property
+    def is_on(self) -> bool:
+        return time.monotonic() < self._ends_at
+
     def prolong(self) -> None:
         self._ends_at = time.monotonic() + self._calm
 

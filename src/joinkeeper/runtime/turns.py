@@ -18,9 +18,13 @@ class Turns:
         self._finished = 0
         self._on_queued = on_queued
 
+    @property
+    def all_taken(self) -> bool:
+        return self._free.locked()
+
     @asynccontextmanager
     async def take(self) -> AsyncIterator[None]:
-        queued = self._free.locked()
+        queued = self.all_taken
         await self._free.acquire()
         if queued:
             self._on_queued()

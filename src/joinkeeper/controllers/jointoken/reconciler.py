@@ -11,6 +11,7 @@ from joinkeeper.api.base import InvalidSpec, Json, parse_spec
 from joinkeeper.api.jointoken import ROTATE_ANNOTATION, JoinTokenSpec
 from joinkeeper.controllers.claims import Claimant
 from joinkeeper.controllers.controller import Controller
+from joinkeeper.controllers.jointoken.batching import Batching, PutOff
 from joinkeeper.controllers.jointoken.courier import Sender
 from joinkeeper.controllers.jointoken.destinations import Couriers
 from joinkeeper.controllers.jointoken.executor import Executor
@@ -52,6 +53,7 @@ class JoinTokenReconciler:
             sequence=max((each.get("sequence", 0) for each in earlier.get("tokens") or ()), default=0)
         )
         self._joins = JoinCounter(earlier)
+        self._batching = Batching(self._context.clusters)
         # Spread out, so that JoinTokens which started together do not all prove again at once.
         self._resync = self._context.settings.resync * (1 - int(digest(*key, length=2), 16) / 255 / 10)
         self._parsed: tuple[int, JoinTokenSpec, list[Placement]] | None = None
@@ -75,6 +77,9 @@ class JoinTokenReconciler:
                 return self._awaiting_watches() or await self._report(target, outcome)
         except Syncing:
             return None
+        except PutOff:
+            async with self._context.clusters.first_lists.take():
+                return 0
         except JoinkeeperError as error:
             self._watches.sweep()
             self.settled = True
@@ -123,7 +128,7 @@ class JoinTokenReconciler:
         self._claim = claim
 
     async def _converge(self, target: Target) -> Plan | None:
-        """None if it has to start over, as the JoinToken has changed meanwhile."""
+        """None if it has to start over: the JoinToken has changed meanwhile, or goes to the back of the queue."""
         memory, clock = self._memory, target.cluster.kube.now
         request = _rotate_request(self._obj)
         executor = Executor(target, memory, request, self._announce, self._count_rotation)
@@ -138,6 +143,9 @@ class JoinTokenReconciler:
                 outcome = plan(
                     target.spec, seen, memory, now, resync=self._resync, dry_run=self._context.settings.dry_run
                 )
+                if issue := self._batching.lone_issue(outcome.steps):
+                    await executor.run(issue)
+                    return None
                 work = []
                 for step in outcome.steps:
                     if isinstance(step, Read | Deliver):
